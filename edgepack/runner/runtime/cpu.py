@@ -14,6 +14,9 @@ from ..format.variants import Segment
 
 # ONNX Runtime has no exception class for it.
 _OUT_OF_MEMORY = re.compile(r"bad.alloc|Failed to allocate memory", re.IGNORECASE)
+# Up to 1.30 at least, it folds a Pad's zeros into a MaxPool, which then ignores them, and makes
+# pools whose pads are too wide to load.
+_FAULTY_OPTIMIZERS = ["Pad_Fusion"]
 
 
 class GraphInputError(InputError):
@@ -81,7 +84,9 @@ def open_session(
     if not optimize:
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     try:
-        return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+        return onnxruntime.InferenceSession(
+            graph, options, ["CPUExecutionProvider"], disabled_optimizers=_FAULTY_OPTIMIZERS
+        )
     except Exception as error:
         raise PlatformError(
             f"ONNX Runtime {onnxruntime.__version__} cannot load the graph: {plain_reason(error)}.",

@@ -10,7 +10,8 @@ from onnxruntime.capi.onnxruntime_pybind11_state import Fail
 import edgepack.runner
 from edgepack.runner import EdgepackError, InputError
 from edgepack.runner.base.errors import OutOfMemoryError
-from tests.support import build_here, noise, onnx_model
+from edgepack.runner.runtime.cpu import open_session
+from tests.support import build_here, noise, onnx_model, run_onnx
 
 
 @pytest.fixture(scope="module")
@@ -24,6 +25,18 @@ def model(tmp_path_factory):
     bundle = build_here(graph, tmp_path_factory.mktemp("cpu"), "cpu", shape=shapes)
     with edgepack.runner.load(bundle) as loaded:
         yield loaded
+
+
+@pytest.mark.parametrize("pool", ["MaxPool", "AveragePool"])
+def test_a_pool_counts_the_zeros_of_a_pad_before_it(pool):
+    graph = onnx_model(
+        f"g (float[1, 1, 2, 2] x) => (float[1, 1, 3, 3] y) "
+        f"{{ padded = Pad(x, pads)  y = {pool} <kernel_shape = [2, 2]> (padded) }}",
+        pads=[0, 0, 2, 2, 0, 0, 0, 0],
+    )
+    x = {"x": -np.ones((1, 1, 2, 2), np.float32)}
+    (got,) = open_session(graph.SerializeToString()).run(None, x)
+    np.testing.assert_array_equal(got, run_onnx(graph, x)["y"])
 
 
 def inputs(index=0, b=2):
