@@ -80,6 +80,7 @@ def without_function_ops(model: onnx.ModelProto) -> onnx.ModelProto:
     while ops:
         try:
             typed = _with_types(model)
+            _spell_defaults(typed, ops)
             model = onnx.inliner.inline_selected_functions(typed, ops, inline_schema_functions=True)
         except _ONNX_ERRORS as error:
             raise EdgepackError(
@@ -111,6 +112,17 @@ def _with_types(model: onnx.ModelProto) -> onnx.ModelProto:
         if tensor.name not in known
     )
     return typed
+
+
+def _spell_defaults(model: onnx.ModelProto, ops: list[tuple[str, str]]) -> None:
+    """Before onnx 1.24, the inliner gives a body no value for an attribute that is left out."""
+    versions = {entry.domain: entry.version for entry in model.opset_import}
+    for node in all_nodes(model.graph):
+        if (node.domain, node.op_type) in ops:
+            schema = onnx.defs.get_schema(node.op_type, versions[node.domain], node.domain)
+            given = {attribute.name for attribute in node.attribute}
+            defaults = [each.default_value for each in schema.attributes.values()]
+            node.attribute.extend(each for each in defaults if each.type and each.name not in given)
 
 
 def _ops_to_inline(model: onnx.ModelProto) -> list[tuple[str, str]]:
