@@ -51,7 +51,8 @@ class TransposeCancellation(GraphPass):
                 replace(node, *results)
                 modified = True
         for node in list(graph):
-            if _moves_no_data(node):
+            # TensorRT-RTX 1.4 computes x + Reshape(x) wrongly, and x + Transpose(x) rightly.
+            if _moves_no_data(node) and len(first_input(node).uses()) == 1:
                 shape = static_shape(node.outputs[0])
                 replace(node, NodeInserter(node)("Reshape", first_input(node), shape))
                 modified = True

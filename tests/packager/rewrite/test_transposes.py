@@ -108,6 +108,15 @@ def test_answers_stay_the_same_where_all_axes_are_equally_long(step, perm):
     assert_same_answers(model, original, x=noise(3, 3, 3))
 
 
+def test_a_column_that_meets_itself_as_a_row_stays_transposed():
+    original = onnx_model(
+        """g (float[1, 4, 1] x) => (float[] y) {
+            column = Abs(x)  row = Transpose <perm = [0, 2, 1]> (column)  y = Sub(column, row)
+        }"""
+    )
+    assert_untouched(TransposeCancellation(), original)
+
+
 def test_one_that_moves_no_data_becomes_a_reshape():
     original = onnx_model(
         "g (float[1, 3, 4] x) => (float[] y) { y = Transpose <perm = [1, 0, 2]> (x) }"
