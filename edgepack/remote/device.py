@@ -97,7 +97,7 @@ class Device:
         def pieces() -> Iterator[bytes]:
             sent = 0
             for name, size in sizes.items():
-                if sent == 0 or sent // _PROGRESS_BYTES < (sent + size) // _PROGRESS_BYTES:
+                if sent // _PROGRESS_BYTES < (sent + size) // _PROGRESS_BYTES:
                     log.info("Uploading: %.1f of %.1f MB", sent / 1e6, total / 1e6)
                 yield read(name)
                 sent += size
