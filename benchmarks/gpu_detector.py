@@ -83,7 +83,7 @@ class Detector(nn.Module):
 
 
 def write_detector(path: Path, fitted: np.ndarray, threshold: float) -> None:
-    """On the uint8 input `fitted`, about CANDIDATES rows pass the threshold."""
+    """On the uint8 input `fitted`, about CANDIDATES rows pass the threshold. Its batch is open."""
     torch.manual_seed(0)
     detector, pixels = Detector(), torch.from_numpy(fitted) / 255
     with torch.no_grad():
@@ -91,5 +91,13 @@ def write_detector(path: Path, fitted: np.ndarray, threshold: float) -> None:
         detector.eval()
         last_to_pass = detector(pixels)[0, 4:].amax(0).logit().topk(CANDIDATES).values[-1]
         detector.score_bias += math.log(threshold / (1 - threshold)) - last_to_pass
-    names = {"input_names": ["images"], "output_names": ["output0"]}
-    torch.onnx.export(detector, (pixels,), str(path), **names, opset_version=17, dynamo=False)
+    torch.onnx.export(
+        detector,
+        (pixels,),
+        str(path),
+        input_names=["images"],
+        output_names=["output0"],
+        dynamic_axes={"images": {0: "batch"}, "output0": {0: "batch"}},
+        opset_version=17,
+        dynamo=False,
+    )

@@ -11,7 +11,7 @@ import contextlib
 import importlib.util
 import os
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -121,7 +121,8 @@ def with_ultralytics(engine: EngineInTorch, bgr: np.ndarray) -> Way:
     return lambda: yolo.predictor(bgr)[0].boxes.xyxy.cpu()
 
 
-def build(folder: Path, fitted: np.ndarray) -> Path:
+def build(folder: Path, fitted: np.ndarray, batches: Sequence[int] = (1,)) -> Path:
+    """Each of the `batches` gets a profile of its own."""
     write_detector(folder / "detector.onnx", fitted, SCORE)
     return edgepack.build(
         folder / "detector.onnx",
@@ -129,7 +130,9 @@ def build(folder: Path, fitted: np.ndarray) -> Path:
         tensorrt=open_library("tensorrt_rtx").version,
         precision="fp16",
         max_drop=0.5,  # random weights have no accuracy to keep
-        data=np.repeat(fitted, 4, 0),
+        data=np.concatenate([np.roll(fitted, shift, -1) for shift in range(4)]),
+        shape=[(batch, *fitted.shape[1:]) for batch in batches],
+        profile_strategy="range+optimal",
         preprocess={"preset": "unit", "resize": "letterbox", "padding": 114, "filter": "linear"},
         detection={"head": "yolo", "score_threshold": SCORE, "iou_threshold": IOU},
         output=folder,

@@ -72,7 +72,7 @@ def main() -> None:
     nv12 = as_nv12(bgr)
     with tempfile.TemporaryDirectory() as scratch:
         root, models = Path(scratch), Models()
-        bundle = build(root, letterbox(bgr))
+        bundle = build(root, letterbox(bgr), batches=(1, 4, 8, SOURCES))
         with edgepack.runner.load(bundle, backend, root=root) as model:
 
             def glue(frame: np.ndarray) -> np.ndarray:

@@ -42,9 +42,16 @@ class RawResult(NamedTuple):
     candidates: Optional[Candidates]
     placement: Placement
     thresholds: Thresholds
+    decoded: Optional[Result] = None
+
+    @property
+    def gives_masks(self) -> bool:
+        return self.task.gives_masks(self.outputs)
 
     def decode(self) -> Result:
-        task, outputs, candidates, placement, thresholds = self
+        task, outputs, candidates, placement, thresholds, decoded = self
+        if decoded is not None:
+            return decoded
         if candidates is None:
             return task.decode(outputs, [placement], thresholds)[0]
         return task.decode_candidates([candidates], outputs, [placement], thresholds)[0]
@@ -117,7 +124,8 @@ class Predictor:
         None if the outputs of several frames cannot be told apart.
         """
         fitter, task = self._require_usable(), self._task
-        least = min(map(task.score_threshold, thresholds)) if task.score_layout else 0.0
+        scores = [task.score_threshold(each) if task.score_layout else 0.0 for each in thresholds]
+        least = min(scores)
         outputs, candidates = self._run(frames, least)
         parts = [outputs]
         if len(frames) > 1:
@@ -131,8 +139,8 @@ class Predictor:
         results = []
         for index, frame in enumerate(frames):
             own = candidates[index] if candidates else None
-            if own and len(frames) > 1:
-                own = own.reaching(task.score_threshold(thresholds[index]))
+            if own and scores[index] > least:
+                own = own.reaching(scores[index])
             placement = fitter.plan(frame).placement
             results.append(RawResult(task, parts[index], own, placement, thresholds[index]))
         return results

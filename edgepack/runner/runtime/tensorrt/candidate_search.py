@@ -62,15 +62,21 @@ class CandidateSearch:
 
     def results(self, count: int) -> List[Candidates]:
         """Those of the first `count` pictures, once the stream has finished."""
-        found = []
-        for picture in range(count):
-            best = self._best[picture]
-            # The kernel gives each anchor that it has not chosen the score minus infinity.
-            (anchors,) = (best != _NOT_CHOSEN).nonzero()
-            rows = self._rows[picture].take(anchors, axis=0)
-            classes = rows[:, 0].astype(np.intp)
-            found.append(Candidates(anchors, best.take(anchors), classes, rows[:, 1:]))
-        return found
+        # All pictures at once, since each call to numpy may hand the GIL to another thread.
+        best, length = self._best[:count].reshape(-1), self._best.shape[1]
+        # The kernel gives each anchor that it has not chosen the score minus infinity.
+        (chosen,) = (best != _NOT_CHOSEN).nonzero()
+        rows = self._rows.reshape(-1, self._rows.shape[-1]).take(chosen, axis=0)
+        whole = Candidates(
+            chosen % length, best.take(chosen), rows[:, 0].astype(np.intp), rows[:, 1:]
+        )
+        if count == 1:
+            return [whole]
+        ends = chosen.searchsorted(np.arange(count + 1) * length).tolist()
+        return [
+            Candidates._make([member[start:end] for member in whole])
+            for start, end in zip(ends, ends[1:])
+        ]
 
     def close(self) -> None:
         self._best = self._rows = np.zeros((0, 0), _FLOAT)

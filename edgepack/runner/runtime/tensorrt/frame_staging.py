@@ -55,11 +55,9 @@ class FrameStaging:
         """
         in_place = [self._address_in_place(frame) for frame in frames]
         layouts = [self._layout(frame, addresses) for frame, addresses in zip(frames, in_place)]
-        starts = [_aligned(len(self._input_struct) + batch * _SLOT.size)]
-        for layout in layouts:
-            starts.append(starts[-1] + layout.size)
+        starts, end = _arranged(layouts, _aligned(len(self._input_struct) + batch * _SLOT.size))
         # Growing makes every CUDA graph of the model stale, so it happens in few steps.
-        self._buffer.reserve(1 << (starts[-1] - 1).bit_length())
+        self._buffer.reserve(1 << (end - 1).bit_length())
         # Not by its address, which a new buffer may get again.
         staged = (batch, self._resources.generation, in_place, layouts)
         if staged != self._staged:
@@ -93,9 +91,10 @@ class FrameStaging:
         starts: List[int],
         in_place: List[Optional[List[int]]],
     ) -> None:
-        slots = []
-        for layout, start, addresses in zip(layouts, starts, in_place):
+        for start, layout in dict(zip(starts, layouts)).items():
             self._write(start, layout.plan)
+        slots = []
+        for start, addresses in zip(starts, in_place):
             plan = self._buffer.address + start
             slots.append(_SLOT.pack(plan, addresses[0] if addresses else plan))
         slots += slots[-1:] * (batch - len(slots))
@@ -122,6 +121,17 @@ class FrameStaging:
             layout = _in_place(frame, plan, places) if places else _copied(frame, plan)
             self._layouts[key] = layout
         return layout
+
+
+def _arranged(layouts: List[_Layout], end: int) -> Tuple[List[int], int]:
+    """Where each frame starts, and where all end. Like frames that stay in place share a plan."""
+    starts = []
+    shared: Dict[_Layout, int] = {}
+    for layout in layouts:
+        start = end if layout.planes else shared.setdefault(layout, end)
+        starts.append(start)
+        end = max(end, start + layout.size)
+    return starts, end
 
 
 def _in_place(frame: Frame, plan: FitPlan, places: Sequence[Tuple[int, int]]) -> _Layout:

@@ -55,7 +55,7 @@ class FrameMemory:
     def decode(self, raw: RawResult) -> Result:
         """The request's frame must have been dropped. Wait for room if the result has masks."""
         self._keep(0)
-        if raw.task.gives_masks(raw.outputs):
+        if raw.gives_masks:
             width, height = raw.placement.size
             self._take(width * height * _MASK_BYTES_PER_PIXEL)
         return raw.decode()

@@ -44,6 +44,7 @@ class ServedModel:
         self._run_lock = threading.RLock()
         self._runner: Optional[JobRunner] = None
         self._sequences = Sequences()
+        self._decode_lock = threading.Lock()
 
     def ready_release(self, wait: bool = True) -> Release:
         """With `wait`, the gap between two releases that do not fit in memory is not an error."""
@@ -98,7 +99,7 @@ class ServedModel:
         return response
 
     def predict(self, decode: PictureDecoder, memory: FrameMemory) -> Result:
-        """The model is held only for the run. Each request's own thread does what is around it."""
+        """The model is held only for the run, and not while a picture is read or decoded."""
         job = self._answer(lambda release: _read_frame(decode(release), release, memory))
         return self._decode(job, memory)
 
@@ -213,9 +214,23 @@ class ServedModel:
             next_leader = self._queue[0] if self._queue else None
         if next_leader:
             next_leader.wake()
+        if type(first.request) is FrameRequest:
+            self._decode_for_all(jobs)
         for job in jobs:
             if job is not first:
                 job.wake()
+
+    def _decode_for_all(self, jobs: List[Job]) -> None:
+        """Threads that decode side by side lose most of their time in trading the GIL.
+
+        Masks are left to each request, which has to wait for their memory.
+        """
+        with self._decode_lock:
+            for job in jobs:
+                raw = job.response
+                if raw and not raw.gives_masks:
+                    with contextlib.suppress(Exception):  # its own thread meets the error again
+                        job.response = raw._replace(decoded=raw.decode())
 
 
 def _read_frame(request: PredictRequest, release: Release, memory: FrameMemory) -> FrameRequest:

@@ -70,6 +70,24 @@ def test_decoding_a_result_holds_no_model_and_its_failure_is_counted(served, mon
     assert (counts.successes, counts.failures) == (0, 1)
 
 
+def test_a_result_that_cannot_be_decoded_costs_its_batch_nothing(served, finder_here, monkeypatch):
+    def decode(raw, usual=RawResult.decode):
+        if raw.thresholds.score == 0.5:
+            raise EdgepackError("The scores are NaN.")
+        return usual(raw)
+
+    monkeypatch.setattr(RawResult, "decode", decode)
+    with ThreadPoolExecutor(3) as pool, served.holding_requests():
+        futures = []
+        for score in (0.1, 0.5, 0.1):
+            futures.append(pool.submit(predict, served, as_frame(noise_frame(), "rgb"), score))
+            wait_until(lambda: served.snapshot().queue_depth == len(futures))
+    assert "NaN" in str(futures.pop(1).exception())
+    for future in futures:
+        require_same(future.result(), finder_here.predict(noise_frame(), score_threshold=0.1))
+    assert served.snapshot().statistics.runs == {3: 1}
+
+
 def test_files_wait_undecoded_while_the_queue_holds_enough_pixels(served, monkeypatch):
     file, depths, read = as_file(noise_frame(size=(100, 100))), [], image_files.read_frame
     asked = threading.Semaphore(0)
