@@ -40,10 +40,11 @@ def all_forms() -> dict[str, list[Form]]:
 
 
 def forms_of(op: str, target: Target) -> list[Form]:
-    lineage = abilities_of(target).lineage
+    release = abilities_of(target)
+    further = [release.only[op]] if op in release.only else []
     return [
-        form
+        form.model_copy(update={"when": [*form.when, *further]}) if further else form
         for form in all_forms().get(op, [])
-        if (form.since is None or form.since in lineage)
+        if (form.since is None or form.since in release.lineage)
         and (form.needs is None or target.has(form.needs))
     ]

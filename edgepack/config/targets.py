@@ -15,6 +15,7 @@ from edgepack.runner.base.version import version_tuple
 from edgepack.runner.format.manifest import MODEL_NAME
 
 Feature = Literal[
+    "always-tf32",
     "fp16-flag", "calibration-cache", "qdq", "dla", "if", "resize-modes", "resize-cubic", "pad-any",
     "negative-indices", "dynamic-float-range", "uint8-io", "data-dependent-shapes", "topk-any",
     "drops-constant-shape-inputs", "dla-core-choice", "loop-convolution",
@@ -66,6 +67,7 @@ class TensorRT(Table):
     features: list[Feature] = []
     ops: list[str] = []
     shape_ops: list[str] = []
+    only: dict[str, str] = {}
     without: list[str] = []
 
 
@@ -111,6 +113,8 @@ class Abilities(NamedTuple):
     features: list[Feature]
     ops: list[str]
     shape_ops: list[str]
+    # By op, the condition outside which its engines were seen to be wrong.
+    only: dict[str, str]
 
 
 def board_names() -> list[str]:
@@ -245,7 +249,7 @@ def _tables_of(path: Path, model: type[ModelT]) -> dict[str, ModelT]:
 @functools.cache
 def _abilities(name: str) -> Abilities:
     release = _tensorrt_releases()[name]
-    base = Abilities([], "tensorrt", 0, [], [], [], [])
+    base = Abilities([], "tensorrt", 0, [], [], [], [], {})
     if release.extends:
         base = _abilities(release.extends)
     return Abilities(
@@ -256,6 +260,7 @@ def _abilities(name: str) -> Abilities:
         features=_without(base.features + release.features, release.without),
         ops=_without(base.ops + release.ops, release.without),
         shape_ops=base.shape_ops + release.shape_ops,
+        only={**base.only, **release.only},
     )
 
 

@@ -28,6 +28,7 @@ from edgepack.packager.precision.plan_graphs import apply_plan
 from edgepack.packager.precision.rounding import remove_rounding
 from edgepack.packager.precision.scorer import Scorer
 from edgepack.packager.precision.stage import PrecisionSelector
+from edgepack.packager.precision.tf32 import products_in_fp32
 from edgepack.packager.precision.trained_scales import TrainedScales
 from edgepack.packager.rewrite.stage import rewrite
 from edgepack.packager.row_independence import rows_are_independent
@@ -199,12 +200,31 @@ class _Build:
         is_unchanged = plan is FP32 and not is_quantized
         simulated = converted if is_unchanged else scorer.on_check_samples(plan)
         strictness = BY_PRECISION["int8" if is_quantized else plan.precision]
+        if self._target.has("always-tf32"):
+            simulated = self._with_tf32(plan, scorer, simulated)
         segments = [
             apply_plan(segment, plan, self._target, self._options)
             for segment in scorer.model.segments
         ]
         comparisons = self._reference.comparisons(simulated, strictness)
         return GraphVariant(plan.precision, segments, comparisons)
+
+    def _with_tf32(self, plan: Plan, scorer: Scorer, without: list[Arrays]) -> list[Arrays]:
+        """The plan's answers where every product is rounded. No precision can prevent that."""
+        products = products_in_fp32(scorer.model.engine_nodes(), plan)
+        if not products:
+            return without
+        rounded = scorer.on_check_samples(dataclasses.replace(plan, tf32_nodes=products))
+        effect = self._reference_to(without).error(rounded) if plan is FP32 else 0.0
+        if effect > CONVERSION.tolerance:
+            log.warning(
+                "%s rounds the factors of products to 10 bits, even in FP32. On the check "
+                "samples, that moves the outputs by up to %.1f%% of their range. If that is too "
+                "much, move the sensitive nodes to the CPU with --cpu-node.",
+                self._target.title,
+                100 * effect,
+            )
+        return rounded
 
     def _scorer(self, model: PartitionedModel, example: Arrays) -> tuple[Scorer, Interpretation]:
         """Also the interpretation, to which the data's labels may have added class names."""

@@ -5,7 +5,7 @@ import pytest
 from edgepack.runner.base.version import version_tuple
 from tests.forms.checks import assert_right, build_joined
 from tests.forms.random_graphs import random_result
-from tests.packager.builds import build_engines
+from tests.packager.builds import build_engines, ops_on
 from tests.packager.simulated_builds import infer_in_double
 from tests.runner.runtime.devices import TARGETS
 
@@ -27,5 +27,6 @@ def test_a_random_graph_is_one_engine_that_gives_its_answer(tmp_path, seed):
 def test_a_real_parser_and_builder_take_it(tmp_path, seed):
     pytest.importorskip("tensorrt_rtx")
     results = {"y": random_result(seed)}
-    _, bundle = build_joined(results, tmp_path, **TARGETS["rtx-1.4"], no_fallback=True)
+    _, bundle = build_joined(results, tmp_path, **TARGETS["rtx-1.4"])
+    assert ops_on("cpu", bundle) <= {"GridSample"}
     build_engines(bundle)

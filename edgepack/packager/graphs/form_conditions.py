@@ -18,6 +18,7 @@ from edgepack.packager.graphs.edits import (
     size_of,
     static_shape,
 )
+from edgepack.packager.graphs.flow import COMPUTE_OPS
 from edgepack.packager.graphs.indices import indexed_axes, is_never_negative
 
 _INT32_MIN = np.iinfo(np.int32).min
@@ -127,6 +128,30 @@ def _resizes_only_inner_axes(resize: ir.Node) -> bool:
     return all(old == new or None in (old, new) for old, new in pairs)
 
 
+def _has_no_3d_strides(deconvolution: ir.Node) -> bool:
+    strides = attribute(deconvolution, "strides", [])
+    return len(strides) < 3 or set(strides) == {1}
+
+
+def _reads_unshared_input(node: ir.Node) -> bool:
+    """What is fused into a GridSample is computed only where it samples, even for other readers.
+
+    Fusion ends at a convolution or a product.
+    """
+    values = [first_input(node)]
+    while values:
+        value = values.pop()
+        producer = value.producer()
+        if producer is None or constant_of(value) is not None:
+            continue
+        readers = [each for each in value.consumers() if each.op_type != "Shape"]
+        if len(readers) > 1 or value.is_graph_output():
+            return False
+        if producer.op_type not in COMPUTE_OPS:
+            values += [each for each in _given(producer) if dtype_name(each) != "int64"]
+    return True
+
+
 CONDITIONS = {
     "operands-of-one-type": Condition(
         lambda node: len(set(map(dtype_name, _given(node)))) == 1, "on operands of different types"
@@ -178,6 +203,10 @@ CONDITIONS = {
     ),
     "only-inner-axes-resized": Condition(
         _resizes_only_inner_axes, "that interpolates along an outer axis"
+    ),
+    "no-3d-strides": Condition(_has_no_3d_strides, "with strides in three dimensions"),
+    "unshared-input": Condition(
+        _reads_unshared_input, "whose input is computed from a tensor that other nodes read too"
     ),
     "branches-of-one-shape": Condition(
         control_flow_forms.has_branches_of_one_shape, "whose branches give different shapes"

@@ -11,6 +11,8 @@ class Plan:
     precision: str
     fp16_nodes: frozenset[str] = frozenset()
     int8_nodes: frozenset[str] = frozenset()
+    # Products in FP32 that the target rounds all the same. Only a simulation reads this.
+    tf32_nodes: frozenset[str] = frozenset()
     # By tensor name, the magnitude that maps to 127.
     ranges: dict[str, float] = field(default_factory=dict)
     # By node name, for weights that were trained with scales of their own: one per channel.

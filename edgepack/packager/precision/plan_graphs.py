@@ -8,7 +8,7 @@ from edgepack.config.options import BuildOptions
 from edgepack.config.targets import Target
 from edgepack.packager.graphs.edits import name_of, reads, remove_unused
 from edgepack.packager.graphs.segments import GraphSegment
-from edgepack.packager.precision import fp16, int8
+from edgepack.packager.precision import fp16, int8, tf32
 from edgepack.packager.precision.plan import Plan
 from edgepack.runner.format.variants import BuilderOptions, Fp32Node
 
@@ -31,6 +31,7 @@ def simulated_graph(graph: ir.Graph, plan: Plan) -> ir.Graph:
     copy = graph.clone()
     int8.insert_qdq(copy, plan, fold_weights=True)
     fp16.round_to_fp16(copy, plan.fp16_nodes - plan.int8_nodes)
+    tf32.round_to_tf32(copy, plan.tf32_nodes)
     remove_unused(copy)
     return copy
 

@@ -31,4 +31,6 @@ FAMILIES = {
 
 def fits_an_engine(example: Example, target: Target) -> bool:
     release, op = abilities_of(target), example.result.op_type
+    if example.breaks in release.only.values():
+        return False
     return example.since in release.lineage and (op in release.ops or op not in _OPTIONAL_OPS)

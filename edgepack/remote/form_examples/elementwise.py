@@ -40,7 +40,7 @@ def arithmetic() -> Iterator[Example]:
     yield Example(op("IsInf", op("Div", MATRIX, op("Relu", OTHER)), detect_negative=0))
     names = "Add Sub Mul Div Min Max Equal Less Greater LessOrEqual GreaterOrEqual"
     for name in names.split():
-        yield Example(op(name, MATRIX, op("Add", op("Abs", VECTOR), 1.0)))
+        yield Example(op(name, op("Floor", op("Mul", MATRIX, 2.0)), op("Ceil", op("Abs", VECTOR))))
         yield Example(op(name, WHOLE, np.int32(3)))
     for name in ("Sum", "Mean"):
         yield Example(op(name, MATRIX, OTHER, UNIT))

@@ -57,6 +57,8 @@ class Example(NamedTuple):
     result: Op
     # From this release on, it is all in the engine. None if it never is.
     since: str | None = "7.1"
+    # A condition that it does not meet. A release that has it under `only` needs the CPU.
+    breaks: str | None = None
 
 
 class JoinedModel:

@@ -120,6 +120,10 @@ def resampling() -> Iterator[Example]:
     ):
         settings = {"mode": mode, "padding_mode": padding, "align_corners": corners}
         yield Example(op("GridSample", IMAGE, GRID, **settings), "8.5")
+    yield Example(op("GridSample", op("Tanh", op("Mul", IMAGE, IMAGE)), GRID), "8.5")
+    shared = op("Tanh", IMAGE)
+    shifted = op("Add", shared, op("GlobalAveragePool", op("GridSample", shared, GRID)))
+    yield Example(op("GridSample", shifted, GRID), "8.5", breaks="unshared-input")
     boxes = np.array([[0, 0, 6, 5], [1.5, 1, 7, 4]], np.float32)
     for coordinates in ("half_pixel", "output_half_pixel"):
         settings = {"output_height": 2, "coordinate_transformation_mode": coordinates}

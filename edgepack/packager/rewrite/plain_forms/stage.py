@@ -2,7 +2,7 @@
 
 import onnx_ir as ir
 
-from edgepack.config.targets import Target
+from edgepack.config.targets import Target, abilities_of
 from edgepack.packager.graphs.edits import NodeInserter, dtype_name, nodes_of, replace
 from edgepack.packager.graphs.forms import is_listed
 from edgepack.packager.graphs.shapes import infer_all
@@ -35,9 +35,14 @@ class PlainForms(GraphPass):
 
     def __init__(self, target: Target) -> None:
         self._target = target
+        self._rewrites = _REWRITES + [
+            (op, weighted.WORKAROUNDS[condition])
+            for op, condition in abilities_of(target).only.items()
+            if condition in weighted.WORKAROUNDS
+        ]
 
     def rewrite_graph(self, graph: ir.Graph) -> bool:
-        ops = {op for op, _ in _REWRITES if op in self._target.ops or op in _WRITTEN_OUT}
+        ops = {op for op, _ in self._rewrites if op in self._target.ops or op in _WRITTEN_OUT}
         modified = False
         for _ in range(_MOST_ROUNDS):
             rewritten = [node for node in nodes_of(graph, *ops) if self._rewrite(node)]
@@ -53,7 +58,7 @@ class PlainForms(GraphPass):
             return False
         # The new nodes inherit this, so that --deny-op finds them by the old op.
         node.doc_string = node.doc_string or node.op_type
-        for op, rewrite in _REWRITES:
+        for op, rewrite in self._rewrites:
             results = rewrite(NodeInserter(node), node) if op == node.op_type else None
             if results is not None:
                 replace(node, *results)

@@ -13,6 +13,7 @@ from edgepack.packager.graphs.edits import (
     dtype_name,
     first_input,
     operand,
+    rank_of,
     size_of,
     static_shape,
 )
@@ -44,15 +45,14 @@ def _einsum_in_small_letters(add: NodeInserter, node: ir.Node) -> Sequence[ir.Va
 
 
 def _deconvolution_by_pads(add: NodeInserter, node: ir.Node) -> Sequence[ir.Value] | None:
-    """Replaces output_shape with the pads that give it."""
+    """Replaces output_shape, or a SAME auto_pad, with the pads that give that shape."""
     wanted, weights = attribute(node, "output_shape"), static_shape(node.inputs[1])
-    if wanted is None or weights is None:
+    sizes, is_same = _spatial_sizes(node), attribute(node, "auto_pad", "").startswith("SAME")
+    if not (wanted or is_same) or weights is None or sizes is None:
         return None
     kernel = np.array(weights[2:])
-    sizes = [size_of(node.inputs[0], axis) for axis in range(2, len(weights))]
-    if None in sizes:
-        return None
     strides, dilations = (np.array(attribute(node, name, 1)) for name in ("strides", "dilations"))
+    wanted = wanted or strides * sizes
     whole = strides * (np.array(sizes) - 1) + (kernel - 1) * dilations + 1
     totals = whole + attribute(node, "output_padding", 0) - wanted[-len(kernel) :]
     if (totals < 0).any():
@@ -62,8 +62,42 @@ def _deconvolution_by_pads(add: NodeInserter, node: ir.Node) -> Sequence[ir.Valu
     return copy_of(add, node, pads=pads, output_shape=None, auto_pad=None)
 
 
+def _deconvolution_without_strides(add: NodeInserter, node: ir.Node) -> Sequence[ir.Value] | None:
+    """A stride is the same as zeros after each element of the input, and more pads at the end."""
+    x, sizes, strides = first_input(node), _spatial_sizes(node), attribute(node, "strides", [])
+    has_pads = attribute(node, "auto_pad", "NOTSET") in ("NOTSET", "VALID")
+    if not has_pads or attribute(node, "output_shape") or sizes is None:
+        return None
+    if len(strides) != 3 or set(strides) == {1}:
+        return None
+    zeros = np.array(strides) - 1
+    ends = attribute(node, "pads", [0] * 6)[3:] + zeros - attribute(node, "output_padding", 0)
+    if (ends < 0).any():
+        return None
+    (depth, height, width), after = sizes, [0, 0, 0, zeros[0], 0, zeros[1], 0, zeros[2]]
+    spread = add("Pad", add("Reshape", x, [0, 0, depth, 1, height, 1, width, 1]), [0] * 8 + after)
+    return copy_of(
+        add,
+        node,
+        {0: add("Reshape", spread, [0, 0, *np.multiply(sizes, strides)])},
+        pads=[*attribute(node, "pads", [0] * 6)[:3], *ends.tolist()],
+        strides=None,
+        output_padding=None,
+        auto_pad=None,
+    )
+
+
+def _spatial_sizes(node: ir.Node) -> list[int] | None:
+    """Those of its input, unless one is dynamic."""
+    x = first_input(node)
+    sizes = [size_of(x, axis) for axis in range(2, rank_of(x) or 0)]
+    return [size for size in sizes if size] if sizes and all(sizes) else None
+
+
 REWRITES: dict[str, Rewrite] = {
     "Gemm": _gemm,
     "Einsum": _einsum_in_small_letters,
     "ConvTranspose": _deconvolution_by_pads,
 }
+# By a condition of a release's `only`, the rewrite that meets it. Other releases would only lose.
+WORKAROUNDS: dict[str, Rewrite] = {"no-3d-strides": _deconvolution_without_strides}
