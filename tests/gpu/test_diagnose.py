@@ -1,7 +1,6 @@
 """Faults that are planted in the real TensorRT's input, as tests/remote does with its double."""
 
 import os
-import tempfile
 
 import pytest
 
@@ -12,21 +11,14 @@ pytestmark = [pytest.mark.gpu, pytest.mark.parametrize("name", scenarios.CASES)]
 
 
 @pytest.fixture
-def device(tmp_path, gpu_target, monkeypatch):
+def device(tmp_path, bare_target, root, monkeypatch):
+    """An engine that is built on the host would not meet the planted fault."""
     site, module = tmp_path / "site", open_library("tensorrt_rtx").name
     site.mkdir()
     hook = f"import planted, {module}\nplanted.plant_in_parser(vars({module}))\n"
     (site / "sitecustomize.py").write_text(hook)
     monkeypatch.setenv("PYTHONPATH", str(site), prepend=os.pathsep)
-    # An engine that is built on the host would not meet the planted fault.
-    board = tmp_path / "planted.toml"
-    board.write_text(f'extends = "{gpu_target["target"]}"\nbuilds_on_host = false\n')
-    target = {**gpu_target, "target": str(board)}
-    # Short enough for the paths of sockets.
-    with tempfile.TemporaryDirectory(prefix="gpu-", dir="/tmp") as root:
-        planted = scenarios.PlantedDevice(site, "local", target, root=root)
-        yield planted
-        planted.cli("remove", "local")
+    return scenarios.PlantedDevice(site, "local", bare_target, root=root)
 
 
 def test_the_node_is_named(device, name, tmp_path):

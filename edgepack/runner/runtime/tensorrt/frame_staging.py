@@ -1,8 +1,8 @@
 """Brings frames to the GPU, and describes them to the kernel `fit`.
 
-The staging buffer holds the structs of kernels.cu: one Input, a Slot for each picture of the
-batch, and then each frame's Plan and pixels. The kernel reads sizes and formats from there, so one
-CUDA graph serves frames of any size.
+The staging buffer holds the structs of kernels.cu: a header of one Input and a Slot for each
+picture of the batch, and then each frame's Plan and pixels. The kernel reads sizes and formats from
+there, so one CUDA graph serves frames of any size.
 """
 
 import struct
@@ -18,6 +18,7 @@ from .memory import GpuResources, TensorBuffer
 from .staged_plane import StagedPlane
 
 _ALIGNMENT = 256
+_BYTE = np.dtype(np.uint8)
 _SLOT = struct.Struct("<QQ")
 _REMEMBERED_LAYOUTS = 64
 
@@ -40,13 +41,14 @@ class FrameStaging:
         self._kernels = kernels
         self._fitter = fitter
         self._buffer = TensorBuffer(resources)
-        self._input_struct = np.zeros(0, np.uint8)
+        self._input_struct = b""
         self._layouts: Dict[Tuple[Any, ...], _Layout] = {}
-        self._staged: Any = None
+        # What the buffer holds: its generation, and each plan by its start.
+        self._plans: Tuple[int, Dict[int, _Layout]] = (-1, {})
 
     def set_dtype(self, dtype: np.dtype) -> None:
         """What the engine reads, which may be wider than the model's own input."""
-        self._input_struct, self._staged = _input_struct(self._fitter, dtype), None
+        self._input_struct = _input_struct(self._fitter, dtype)
 
     def stage(self, frames: Sequence[Frame], batch: int) -> None:
         """Start the frames' way to the GPU, which may read them until the stream has finished.
@@ -58,12 +60,8 @@ class FrameStaging:
         starts, end = _arranged(layouts, _aligned(len(self._input_struct) + batch * _SLOT.size))
         # Growing makes every CUDA graph of the model stale, so it happens in few steps.
         self._buffer.reserve(1 << (end - 1).bit_length())
-        # Not by its address, which a new buffer may get again.
-        staged = (batch, self._resources.generation, in_place, layouts)
-        if staged != self._staged:
-            self._staged = None
-            self._describe(batch, layouts, starts, in_place)
-            self._staged = staged
+        self._write_plans(dict(zip(starts, layouts)))
+        self._write_header(batch, starts, in_place)
         for frame, layout, start in zip(frames, layouts, starts):
             for pixels, plane in zip(frame.planes, layout.planes):
                 plane.send(pixels, self._buffer, start, self._resources)
@@ -72,6 +70,7 @@ class FrameStaging:
         width, height = self._fitter.image.size
         image = self._buffer.address
         slots = image + len(self._input_struct)
+        self._buffer.upload(self._header(batch), self._resources.stream)
         self._kernels.fit(self._resources.stream, image, slots, to, batch, width * height)
 
     def close(self) -> None:
@@ -84,26 +83,31 @@ class FrameStaging:
         reads_once = self._fitter.filter != "antialias" and not self._resources.cuda.gpu.integrated
         return addresses if self._resources.maps_memory or reads_once else None
 
-    def _describe(
-        self,
-        batch: int,
-        layouts: List[_Layout],
-        starts: List[int],
-        in_place: List[Optional[List[int]]],
+    def _write_plans(self, by_start: Dict[int, _Layout]) -> None:
+        # Not by the buffer's address, which a new buffer may get again.
+        plans = self._resources.generation, by_start
+        if plans == self._plans:
+            return
+        self._plans = (-1, {})  # in case an upload fails
+        for start, layout in by_start.items():
+            memory = self._buffer.view((start + len(layout.plan),), _BYTE)[start:]
+            memory[...] = layout.plan
+            self._buffer.upload(memory, self._resources.stream, start)
+        self._plans = plans
+
+    def _write_header(
+        self, batch: int, starts: List[int], in_place: List[Optional[List[int]]]
     ) -> None:
-        for start, layout in dict(zip(starts, layouts)).items():
-            self._write(start, layout.plan)
+        """The graph uploads it. A call to CUDA or a copy by numpy would give the GIL away."""
         slots = []
         for start, addresses in zip(starts, in_place):
             plan = self._buffer.address + start
             slots.append(_SLOT.pack(plan, addresses[0] if addresses else plan))
         slots += slots[-1:] * (batch - len(slots))
-        self._write(0, np.frombuffer(self._input_struct.tobytes() + b"".join(slots), np.uint8))
+        self._header(batch).data[:] = self._input_struct + b"".join(slots)
 
-    def _write(self, start: int, content: np.ndarray) -> None:
-        memory = self._buffer.view((start + len(content),), content.dtype)[start:]
-        memory[...] = content
-        self._buffer.upload(memory, self._resources.stream, start)
+    def _header(self, batch: int) -> np.ndarray:
+        return self._buffer.view((len(self._input_struct) + batch * _SLOT.size,), _BYTE)
 
     def _layout(self, frame: Frame, addresses: Optional[List[int]]) -> _Layout:
         places = None
@@ -175,7 +179,7 @@ def _plan_struct(
     return np.frombuffer(b"".join(parts), np.uint8)
 
 
-def _input_struct(fitter: Fitter, dtype: np.dtype) -> np.ndarray:
+def _input_struct(fitter: Fitter, dtype: np.dtype) -> bytes:
     image = fitter.image
     height, width, channels = image.shape
     pixel_step, channel_step = (1, width * height) if image.layout == "nchw" else (channels, 1)
@@ -184,7 +188,7 @@ def _input_struct(fitter: Fitter, dtype: np.dtype) -> np.ndarray:
         image.colors == "bgr", image.padding, fitter.filter == "linear", 0,
     )  # fmt: skip
     levels = fitter.levels.astype(dtype).view(f"<u{dtype.itemsize}").astype("<u8")
-    return np.frombuffer(head + levels.tobytes(), np.uint8)
+    return head + levels.tobytes()
 
 
 def _aligned(size: int) -> int:

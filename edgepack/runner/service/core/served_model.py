@@ -215,22 +215,26 @@ class ServedModel:
         if next_leader:
             next_leader.wake()
         if type(first.request) is FrameRequest:
-            self._decode_for_all(jobs)
-        for job in jobs:
-            if job is not first:
-                job.wake()
+            # Threads that decode side by side lose most of their time in trading the GIL.
+            with self._decode_lock:
+                _decode_small_results(jobs)
+                _wake_followers(jobs)
+        else:
+            _wake_followers(jobs)
 
-    def _decode_for_all(self, jobs: List[Job]) -> None:
-        """Threads that decode side by side lose most of their time in trading the GIL.
 
-        Masks are left to each request, which has to wait for their memory.
-        """
-        with self._decode_lock:
-            for job in jobs:
-                raw = job.response
-                if raw and not raw.gives_masks:
-                    with contextlib.suppress(Exception):  # its own thread meets the error again
-                        job.response = raw._replace(decoded=raw.decode())
+def _decode_small_results(jobs: List[Job]) -> None:
+    """Masks are left to each request, which has to wait for their memory."""
+    for job in jobs:
+        raw = job.response
+        if raw and not raw.gives_masks:
+            with contextlib.suppress(Exception):  # its own thread meets the error again
+                job.response = raw._replace(decoded=raw.decode())
+
+
+def _wake_followers(jobs: List[Job]) -> None:
+    for job in jobs[1:]:
+        job.wake()
 
 
 def _read_frame(request: PredictRequest, release: Release, memory: FrameMemory) -> FrameRequest:
