@@ -218,7 +218,7 @@ class _Build:
         effect = self._reference_to(without).error(rounded) if plan is FP32 else 0.0
         if effect > CONVERSION.tolerance:
             log.warning(
-                "%s rounds the factors of products to 10 bits, even in FP32. On the check "
+                "%s may round the factors of products to 10 bits, even in FP32. On the check "
                 "samples, that moves the outputs by up to %.1f%% of their range. If that is too "
                 "much, move the sensitive nodes to the CPU with --cpu-node.",
                 self._target.title,

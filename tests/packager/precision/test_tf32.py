@@ -39,7 +39,7 @@ def mismatch_of_a_rounding_engine(folder, target):
 
 def test_a_sensitive_model_passes_with_a_notice(tmp_path, caplog):
     assert mismatch_of_a_rounding_engine(tmp_path, "rtx") is None
-    assert "rounds the factors of products to 10 bits" in caplog.text
+    assert "may round the factors of products to 10 bits" in caplog.text
 
 
 def test_other_targets_must_be_exact(tmp_path, caplog):
