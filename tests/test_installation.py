@@ -5,8 +5,12 @@ import os
 import subprocess
 import sys
 import sysconfig
+from importlib.metadata import distributions
+from platform import python_version
 
 import pytest
+from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
 
 from edgepack.resources import EXAMPLE
 from tests.support import CHECKOUT, cli
@@ -58,6 +62,18 @@ def test_the_demo_runs_from_an_installed_copy(tmp_path, requirement):
     assert result["accuracy"] > 0.9 and result["images"] == 300 and result["latency_ms"] > 0
     assert result["target"] == "xavier" and result["backend"] in ("cpu", "tensorrt")
     assert list(scratch.iterdir()) == []
+
+
+def test_pip_can_install_the_pinned_versions_on_this_python():
+    """The tests' packages come from uv, which unlike pip ignores the upper limit on Python."""
+    pins = (CHECKOUT / "constraints.txt").read_text().splitlines()
+    limits = {
+        each.name: each.metadata.get("Requires-Python") or ""
+        for each in distributions()
+        if f"{canonicalize_name(each.name)}=={each.version}" in pins
+    }
+    assert "tensorflow" in limits
+    assert [name for name in limits if python_version() not in SpecifierSet(limits[name])] == []
 
 
 def test_the_example_is_small():
