@@ -75,7 +75,8 @@ class SshProcess:
         return bool(self._channel.status_event.wait(1)) and self._channel.exit_status >= 0
 
     def interrupt(self) -> None:
-        self._channel.close()
+        with contextlib.suppress(EOFError):  # the link may have gone first
+            self._channel.close()
 
     def close(self) -> None:
         self._open.close()
