@@ -15,11 +15,10 @@ from edgepack.runner.base.version import version_tuple
 from edgepack.runner.format.manifest import MODEL_NAME
 
 Feature = Literal[
-    "always-tf32",
     "fp16-flag", "calibration-cache", "qdq", "dla", "if", "resize-modes", "resize-cubic", "pad-any",
     "negative-indices", "dynamic-float-range", "uint8-io", "data-dependent-shapes", "topk-any",
     "drops-constant-shape-inputs", "dla-core-choice", "loop-convolution",
-    "bool-constants", "float-shapes", "any-shape-op",
+    "bool-constants", "float-shapes", "any-shape-op", "always-tf32",
 ]  # fmt: skip
 NameT = TypeVar("NameT", bound=str)
 Environment = dict[Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")], Text]

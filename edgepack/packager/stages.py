@@ -11,7 +11,7 @@ from edgepack.evaluate.empty_checks import refuse_empty_check, warn_of_weak_chec
 from edgepack.evaluate.interpretation import Interpretation
 from edgepack.evaluate.metrics.catalog import LabelledMetric, agreement_metric, labelled_metric
 from edgepack.evaluate.reference import Reference
-from edgepack.evaluate.tolerances import BY_PRECISION, CONVERSION, QUANTIZED_CONVERSION
+from edgepack.evaluate.tolerances import BY_PRECISION, CONVERSION, QUANTIZED_CONVERSION, Strictness
 from edgepack.packager.branch_coverage import warn_of_untaken_branches
 from edgepack.packager.bundle.report import render_report
 from edgepack.packager.bundle.writer import BundleContents, GraphVariant, write_bundle
@@ -114,8 +114,10 @@ class _Build:
 
         scorer, interpretation = self._scorer(model, converted[0])
         selector = PrecisionSelector(scorer, trained, target, options)
+        plans = selector.select()
         variants = [
-            self._variant(plan, scorer, converted, is_quantized) for plan in selector.select()
+            self._variant(plan, scorer, converted, is_quantized, is_preferred=plan is plans[0])
+            for plan in plans
         ]
         warn_of_weak_check(self._reference, variants[0].comparisons)
 
@@ -195,13 +197,22 @@ class _Build:
         warn_of_untaken_branches(graph, self._imported.states, self._imported.sample_inputs)
 
     def _variant(
-        self, plan: Plan, scorer: Scorer, converted: list[Arrays], is_quantized: bool
+        self,
+        plan: Plan,
+        scorer: Scorer,
+        converted: list[Arrays],
+        is_quantized: bool,
+        is_preferred: bool,
     ) -> GraphVariant:
         is_unchanged = plan is FP32 and not is_quantized
         simulated = converted if is_unchanged else scorer.on_check_samples(plan)
         strictness = BY_PRECISION["int8" if is_quantized else plan.precision]
-        if self._target.has("always-tf32"):
-            simulated = self._with_tf32(plan, scorer, simulated)
+        products = products_in_fp32(scorer.model.engine_nodes(), plan)
+        if products and self._target.has("always-tf32"):
+            unrounded = simulated
+            simulated = scorer.on_check_samples(dataclasses.replace(plan, tf32_nodes=products))
+            if is_preferred:
+                self._warn_of_tf32(self._reference_to(unrounded).error(simulated), strictness)
         segments = [
             apply_plan(segment, plan, self._target, self._options)
             for segment in scorer.model.segments
@@ -209,14 +220,8 @@ class _Build:
         comparisons = self._reference.comparisons(simulated, strictness)
         return GraphVariant(plan.precision, segments, comparisons)
 
-    def _with_tf32(self, plan: Plan, scorer: Scorer, without: list[Arrays]) -> list[Arrays]:
-        """The plan's answers where every product is rounded. No precision can prevent that."""
-        products = products_in_fp32(scorer.model.engine_nodes(), plan)
-        if not products:
-            return without
-        rounded = scorer.on_check_samples(dataclasses.replace(plan, tf32_nodes=products))
-        effect = self._reference_to(without).error(rounded) if plan is FP32 else 0.0
-        if effect > CONVERSION.tolerance:
+    def _warn_of_tf32(self, effect: float, strictness: Strictness) -> None:
+        if effect > strictness.tolerance:
             log.warning(
                 "%s may round the factors of products to 10 bits, even in FP32. On the check "
                 "samples, that moves the outputs by up to %.1f%% of their range. If that is too "
@@ -224,7 +229,6 @@ class _Build:
                 self._target.title,
                 100 * effect,
             )
-        return rounded
 
     def _scorer(self, model: PartitionedModel, example: Arrays) -> tuple[Scorer, Interpretation]:
         """Also the interpretation, to which the data's labels may have added class names."""
