@@ -69,9 +69,9 @@ def _failure(found: "Diagnosis") -> EdgepackError | None:
         return None
     message = f"{found.model} fails in {found.precision}."
     if found.compute_share is not None:
-        return EdgepackError(message, "`edgepack deploy --repair` mends it without a new build.")
+        return EdgepackError(message, "`edgepack deploy --repair` fixes it without a new build.")
     return EdgepackError(
         message,
-        "No few nodes mend it. `edgepack doctor --self-test` shows whether this TensorRT works at "
-        "all, and --deny-op keeps all nodes of an op on the CPU.",
+        "The fault could not be traced to a few nodes. `edgepack doctor --self-test` shows whether "
+        "this TensorRT works at all, and --deny-op keeps all nodes of an op on the CPU.",
     )

@@ -64,7 +64,10 @@ class Repairs:
                 log.warning("%s was not repaired: its engines pass when tried alone.", bundle.name)
                 return None
             if not diagnosis.options:
-                log.warning("%s was not repaired: no few nodes are at fault.", bundle.name)
+                log.warning(
+                    "%s was not repaired: the fault could not be traced to a few nodes.",
+                    bundle.name,
+                )
                 # Served at a safer precision, this copy tells later deploys not to search again.
                 return self._copy(editor, Remedy())
             engines.keep(editor.variant(search.remedy).engine_segments)

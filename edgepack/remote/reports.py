@@ -74,4 +74,4 @@ def overall_failure(reports: Sequence[Report[object]]) -> EdgepackError | None:
     for report in failed:
         cause = " ".join([report.error.message, *report.error.hint.splitlines()])
         lines.append(f"  {report.device}: {cause}")
-    return EdgepackError("\n".join(lines), "Mend those, then repeat the command for them.", details)
+    return EdgepackError("\n".join(lines), "Fix those, then repeat the command for them.", details)

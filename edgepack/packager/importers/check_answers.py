@@ -80,7 +80,7 @@ class CheckAnswers:
         cause = f" That sample's '{damaged}' has NaN or infinite values." if damaged else ""
         raise EdgepackError(
             f"On a sample of {flag}, {self._not_finite(name)}{cause}",
-            "Mend the data or --preprocess. Where a few NaN are part of a right answer, name such "
+            "Fix the data or --preprocess. Where a few NaN are part of a right answer, name such "
             "samples with --check-data.",
         )
 

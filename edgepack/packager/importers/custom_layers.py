@@ -119,6 +119,6 @@ def _hint(error: BaseException) -> str:
             "folder can be imported by their plain names."
         )
     return (
-        "Mend that line of --custom-layers. The file is run like an import, so code that trains "
+        "Fix that line of --custom-layers. The file is run like an import, so code that trains "
         "or reads arguments belongs under `if __name__ == '__main__':`."
     )

@@ -39,7 +39,7 @@ def invalid(cause: BaseException | str) -> EdgepackError:
     reason = cause if isinstance(cause, str) else plain_reason(cause)
     return EdgepackError(
         f"The file is not a valid ONNX model: {reason}.",
-        "Export it again, or mend it until onnx.checker passes it.",
+        "Export it again, or fix it until onnx.checker passes it.",
     )
 
 
