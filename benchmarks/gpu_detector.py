@@ -83,7 +83,7 @@ class Detector(nn.Module):
 
 
 def write_detector(path: Path, fitted: np.ndarray, threshold: float) -> None:
-    """On the uint8 input `fitted`, about CANDIDATES rows pass the threshold. Its batch is open."""
+    """On the uint8 input `fitted`, about CANDIDATES rows pass the threshold."""
     torch.manual_seed(0)
     detector, pixels = Detector(), torch.from_numpy(fitted) / 255
     with torch.no_grad():
