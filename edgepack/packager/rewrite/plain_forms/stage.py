@@ -4,6 +4,7 @@ import onnx_ir as ir
 
 from edgepack.config.targets import Target, abilities_of
 from edgepack.packager.graphs.edits import NodeInserter, dtype_name, nodes_of, replace
+from edgepack.packager.graphs.form_conditions import CONDITIONS
 from edgepack.packager.graphs.forms import is_listed
 from edgepack.packager.graphs.shapes import infer_all
 from edgepack.packager.rewrite.base import GraphPass
@@ -15,6 +16,7 @@ from edgepack.packager.rewrite.plain_forms import (
     resizing,
     weighted,
 )
+from edgepack.packager.rewrite.plain_forms.base import Rewrite
 
 _REWRITES = [
     entry
@@ -36,7 +38,7 @@ class PlainForms(GraphPass):
     def __init__(self, target: Target) -> None:
         self._target = target
         self._rewrites = _REWRITES + [
-            (op, weighted.WORKAROUNDS[condition])
+            (op, _workaround(condition))
             for op, condition in abilities_of(target).only.items()
             if condition in weighted.WORKAROUNDS
         ]
@@ -64,3 +66,9 @@ class PlainForms(GraphPass):
                 replace(node, *results)
                 return True
         return False
+
+
+def _workaround(condition: str) -> Rewrite:
+    """It would only slow down a node that is unlisted for another reason."""
+    holds, rewrite = CONDITIONS[condition].holds, weighted.WORKAROUNDS[condition]
+    return lambda add, node: None if holds(node) else rewrite(add, node)

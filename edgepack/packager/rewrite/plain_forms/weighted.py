@@ -68,10 +68,8 @@ def _deconvolution_without_strides(add: NodeInserter, node: ir.Node) -> Sequence
     has_pads = attribute(node, "auto_pad", "NOTSET") in ("NOTSET", "VALID")
     if not has_pads or attribute(node, "output_shape") or sizes is None:
         return None
-    if len(strides) != 3 or set(strides) == {1}:
-        return None
-    zeros = np.array(strides) - 1
-    ends = attribute(node, "pads", [0] * 6)[3:] + zeros - attribute(node, "output_padding", 0)
+    pads, zeros = attribute(node, "pads", [0] * 6), np.array(strides) - 1
+    ends = pads[3:] + zeros - attribute(node, "output_padding", 0)
     if (ends < 0).any():
         return None
     (depth, height, width), after = sizes, [0, 0, 0, zeros[0], 0, zeros[1], 0, zeros[2]]
@@ -80,7 +78,7 @@ def _deconvolution_without_strides(add: NodeInserter, node: ir.Node) -> Sequence
         add,
         node,
         {0: add("Reshape", spread, [0, 0, *np.multiply(sizes, strides)])},
-        pads=[*attribute(node, "pads", [0] * 6)[:3], *ends.tolist()],
+        pads=[*pads[:3], *ends.tolist()],
         strides=None,
         output_padding=None,
         auto_pad=None,
@@ -99,5 +97,5 @@ REWRITES: dict[str, Rewrite] = {
     "Einsum": _einsum_in_small_letters,
     "ConvTranspose": _deconvolution_by_pads,
 }
-# By a condition of a release's `only`, the rewrite that meets it. Other releases would only lose.
+# By a condition of a release's `only`, the rewrite for the nodes that do not meet it.
 WORKAROUNDS: dict[str, Rewrite] = {"no-3d-strides": _deconvolution_without_strides}
