@@ -204,15 +204,16 @@ class _Build:
         is_quantized: bool,
         is_preferred: bool,
     ) -> GraphVariant:
-        is_unchanged = plan is FP32 and not is_quantized
-        simulated = converted if is_unchanged else scorer.on_check_samples(plan)
+        def simulate(plan: Plan) -> list[Arrays]:
+            is_unchanged = plan is FP32 and not is_quantized
+            return converted if is_unchanged else scorer.on_check_samples(plan)
+
         strictness = BY_PRECISION["int8" if is_quantized else plan.precision]
         products = products_in_fp32(scorer.model.engine_nodes(), plan)
-        if products and self._target.has("always-tf32"):
-            unrounded = simulated
-            simulated = scorer.on_check_samples(dataclasses.replace(plan, tf32_nodes=products))
-            if is_preferred:
-                self._warn_of_tf32(self._reference_to(unrounded).error(simulated), strictness)
+        has_tf32 = products and self._target.has("always-tf32")
+        simulated = simulate(dataclasses.replace(plan, tf32_nodes=products) if has_tf32 else plan)
+        if has_tf32 and is_preferred:
+            self._warn_of_tf32(self._reference_to(simulate(plan)).error(simulated), strictness)
         segments = [
             apply_plan(segment, plan, self._target, self._options)
             for segment in scorer.model.segments
